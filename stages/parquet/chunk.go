@@ -3,7 +3,6 @@ package parquet
 import (
 	"errors"
 
-	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 
 	"github.com/millrace-go/millrace/internal/errs"
@@ -12,7 +11,6 @@ import (
 	"github.com/millrace-go/millrace/stages/parquet/internal/column"
 	"github.com/millrace-go/millrace/stages/parquet/internal/layout"
 	"github.com/millrace-go/millrace/stages/parquet/internal/prune"
-	"github.com/millrace-go/millrace/stages/parquet/internal/wire"
 )
 
 const (
@@ -29,7 +27,8 @@ type chunk struct {
 	column.Chunk
 	// scratch estimates its decompressed dictionary and page.
 	scratch int64
-	// offsetIndex is the unparsed index, if it has been read.
+	// indexAt is where its offset index lies, and offsetIndex the unparsed index, if it has been read.
+	indexAt     pipeline.Range
 	offsetIndex []byte
 }
 
@@ -44,21 +43,21 @@ func (f *footer) chunks(group int, leaves []*layout.Leaf) ([]chunk, error) {
 }
 
 func (f *footer) describe(c *chunk, group int, leaf *layout.Leaf) error {
-	stored := f.meta.RowGroups[group].Columns[leaf.Index]
-	m := stored.MetaData
+	m := f.meta.Chunk(group, leaf.Index)
 	switch {
-	case stored.IsSetCryptoMetadata():
+	case m.Encrypted:
 		return errEncrypted
-	case stored.GetFilePath() != "":
+	case m.InAnotherFile:
 		return errors.New("its pages are in another file, as in a _metadata summary: read the data files themselves")
-	case m == nil || parquet.Type(m.Type) != leaf.Column.PhysicalType():
+	case !m.Described || m.Type != leaf.Column.PhysicalType():
 		return errs.Damaged("the row group and the schema disagree on its type")
 	}
 	c.Chunk = column.Chunk{
-		Leaf: leaf, Codec: codec.Codec(m.Codec), Range: pipeline.Range{Offset: m.DataPageOffset, Length: m.TotalCompressedSize},
-		Rows: f.meta.RowGroups[group].NumRows, Values: m.NumValues, Uncompressed: max(m.TotalUncompressedSize, 0),
+		Leaf: leaf, Codec: codec.Codec(m.Codec), Range: pipeline.Range{Offset: m.DataOffset, Length: m.Compressed},
+		Rows: f.meta.Groups[group].Rows, Values: m.Values, Uncompressed: max(m.Uncompressed, 0), IndexedPages: m.IndexedPages,
 	}
-	if at := m.GetDictionaryPageOffset(); at > 0 && (at < c.Offset || c.Offset == 0) {
+	c.indexAt = m.OffsetIndex
+	if at := m.DictionaryOffset; at > 0 && (at < c.Offset || c.Offset == 0) {
 		c.Offset = at
 	}
 	if c.Offset < int64(len(magic)) || c.Length <= 0 || c.Length > f.start-c.Offset {
@@ -67,21 +66,11 @@ func (f *footer) describe(c *chunk, group int, leaf *layout.Leaf) error {
 	if f.omitsDictionaryHeader() {
 		c.Length = min(c.Length+100, f.start-c.Offset)
 	}
-	otherPages := len(m.EncodingStats) == 0
-	for _, s := range m.EncodingStats {
-		switch method := parquet.Encoding(s.Encoding); {
-		case s.PageType == wire.DictionaryPage:
-		case method == parquet.Encodings.RLEDict || method == parquet.Encodings.PlainDict:
-			c.IndexedPages += int(s.Count)
-		default:
-			otherPages = true
-		}
-	}
-	dictionary := max(m.DataPageOffset-c.Offset, 0)
-	c.KeepIndices = leaf.Dictionary != nil && !otherPages && (dictionary <= copiedDictionary || leaf.Dictionary.Ordered)
+	dictionary := max(m.DataOffset-c.Offset, 0)
+	c.KeepIndices = leaf.Dictionary != nil && m.OnlyIndexed && (dictionary <= copiedDictionary || leaf.Dictionary.Ordered)
 	c.StringBytes = c.Uncompressed
-	if sizes := m.SizeStatistics; sizes != nil && sizes.GetUnencodedByteArrayDataBytes() > 0 {
-		c.StringBytes = sizes.GetUnencodedByteArrayDataBytes()
+	if m.StringBytes > 0 {
+		c.StringBytes = m.StringBytes
 	} else if dictionary > 0 {
 		c.StringBytes = max(c.StringBytes, guessedString*c.Values)
 	}

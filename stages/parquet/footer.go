@@ -20,15 +20,15 @@ const (
 	trailerSize = 8
 	// tailSize holds the footer of most files, and often their page indexes too.
 	tailSize = 64 << 10
-	// parsedPerByte is about how much a footer grows by being parsed.
-	parsedPerByte = 8
+	// parsedPerByte bounds how much a real footer grows by being parsed, its schema aside.
+	parsedPerByte = 2
 )
 
 var errEncrypted = errors.New("the file is encrypted, and encrypted Parquet cannot be read")
 
 // A footer is what the footer cache shares between scans. It is only read.
 type footer struct {
-	meta   *metadata.FileMetaData
+	meta   *wire.Footer
 	schema *fileSchema
 	writer *metadata.AppVersion
 	size   int64 // of the file
@@ -43,18 +43,25 @@ func (f *file) loadFooter(ctx context.Context) (*footer, int64, error) {
 	parsing := parsedPerByte * int64(len(data))
 	f.in.Memory().Charge(parsing)
 	defer f.in.Memory().Charge(-parsing)
-	parsed, err := wire.ParseFooter(data)
+	meta, schema, err := wire.ParseFooter(data)
 	if err != nil {
-		return nil, 0, errs.Damaged("the footer cannot be read: %w", err)
+		return nil, 0, unreadableFooter(err)
 	}
-	loaded := &footer{meta: parsed.Meta, writer: writerOf(parsed.Meta), size: size, start: size - trailerSize - int64(len(data))}
-	if loaded.schema, err = schemaOf(ctx, parsed, f.in.Memory()); err != nil {
-		return nil, 0, err
+	loaded := &footer{meta: meta, writer: writerOf(meta.Writer), size: size, start: size - trailerSize - int64(len(data))}
+	held := meta.Size
+	if loaded.schema = rememberedSchema(schema); loaded.schema == nil {
+		building := builtPerByte * int64(len(schema.Key))
+		f.in.Memory().Charge(building)
+		defer f.in.Memory().Charge(-building)
+		if loaded.schema, err = buildSchema(ctx, schema, meta.Orders, f.in.Memory()); err != nil {
+			return nil, 0, err
+		}
+		held += building
 	}
-	// The shared schema stands in for this file's copy.
-	loaded.meta.Schema, loaded.meta.FileMetaData.Schema, loaded.meta.FileMetaData.KeyValueMetadata = loaded.schema.leaves, nil, nil
-	return loaded, parsed.Size, loaded.check()
+	return loaded, held, loaded.check()
 }
+
+func unreadableFooter(cause error) error { return errs.Damaged("the footer cannot be read: %w", cause) }
 
 // lastWriter saves matching two regular expressions for each file.
 var lastWriter atomic.Pointer[writerName]
@@ -64,10 +71,10 @@ type writerName struct {
 	version *metadata.AppVersion
 }
 
-func writerOf(meta *metadata.FileMetaData) *metadata.AppVersion {
+func writerOf(text string) *metadata.AppVersion {
 	last := lastWriter.Load()
-	if last == nil || last.text != meta.GetCreatedBy() {
-		last = &writerName{meta.GetCreatedBy(), metadata.NewAppVersion(meta.GetCreatedBy())}
+	if last == nil || last.text != text {
+		last = &writerName{text, metadata.NewAppVersion(text)}
 		lastWriter.Store(last)
 	}
 	return last.version
@@ -116,27 +123,26 @@ func (f *file) read(ctx context.Context, r pipeline.Range) ([]byte, error) {
 
 // check makes sure that the row counts agree, since a count of rows is answered from them alone.
 func (f *footer) check() error {
-	leaves := f.meta.Schema
+	leaves := f.schema.leaves
 	var rows int64
-	for g, group := range f.meta.RowGroups {
+	for g, group := range f.meta.Groups {
 		switch {
-		case group.NumRows < 0 || group.NumRows > math.MaxInt64-rows:
-			return errs.Damaged("row group %d claims %d rows", g, group.NumRows)
-		case group.NumRows == 0:
+		case group.Rows < 0 || group.Rows > math.MaxInt64-rows:
+			return errs.Damaged("row group %d claims %d rows", g, group.Rows)
+		case group.Rows == 0:
 			continue
 		case len(group.Columns) != leaves.NumColumns():
 			return errs.Damaged("row group %d has %d columns, and the schema %d", g, len(group.Columns), leaves.NumColumns())
 		}
-		rows += group.NumRows
-		for i, chunk := range group.Columns {
-			m, leaf := chunk.MetaData, leaves.Column(i)
-			if m != nil && (m.NumValues < group.NumRows || m.NumValues > group.NumRows && leaf.MaxRepetitionLevel() == 0) {
-				return &pipeline.Error{Column: leaf.Path(), Err: errs.Damaged("it has %d values for the %d rows of row group %d", m.NumValues, group.NumRows, g)}
+		rows += group.Rows
+		for i, c := range group.Columns {
+			if leaf := leaves.Column(i); c.Described && (c.Values < group.Rows || c.Values > group.Rows && leaf.MaxRepetitionLevel() == 0) {
+				return &pipeline.Error{Column: leaf.Path(), Err: errs.Damaged("it has %d values for the %d rows of row group %d", c.Values, group.Rows, g)}
 			}
 		}
 	}
-	if f.meta.NumRows != rows && f.meta.NumRows != 0 { // some writers leave it 0
-		return errs.Damaged("the footer claims %d rows, and its row groups %d", f.meta.NumRows, rows)
+	if f.meta.Rows != rows && f.meta.Rows != 0 { // some writers leave it 0
+		return errs.Damaged("the footer claims %d rows, and its row groups %d", f.meta.Rows, rows)
 	}
 	return nil
 }

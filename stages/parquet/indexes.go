@@ -62,9 +62,7 @@ func (r *indexReader) want(g *group, wanted *indexes) {
 	}
 	for _, chunks := range [][]chunk{g.lead, g.rest} {
 		for i := range chunks {
-			stored := r.meta.RowGroups[g.index].Columns[chunks[i].Leaf.Index]
-			at := pipeline.Range{Offset: stored.GetOffsetIndexOffset(), Length: int64(stored.GetOffsetIndexLength())}
-			r.add(at, &chunks[i].offsetIndex, &r.pageBytes)
+			r.add(chunks[i].indexAt, &chunks[i].offsetIndex, &r.pageBytes)
 		}
 	}
 }

@@ -85,10 +85,10 @@ func (f *file) groups(s *scan) ([]*group, error) {
 	if s.MaxRows > 0 && s.Filter == nil {
 		end = s.FromRow + min(s.MaxRows, end-s.FromRow)
 	}
-	for i, stored := range f.meta.RowGroups {
-		wanted := span{Start: max(s.FromRow-first, 0), End: min(end-first, stored.NumRows)}
-		g := &group{scan: s, index: i, first: first, rows: stored.NumRows, spans: []span{wanted}}
-		first += stored.NumRows
+	for i, stored := range f.meta.Groups {
+		wanted := span{Start: max(s.FromRow-first, 0), End: min(end-first, stored.Rows)}
+		g := &group{scan: s, index: i, first: first, rows: stored.Rows, spans: []span{wanted}}
+		first += stored.Rows
 		if wanted.Start >= wanted.End {
 			continue
 		}

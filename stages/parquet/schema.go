@@ -28,7 +28,9 @@ const (
 	maxNesting = 100
 	// maxRemembered bounds a schema that is kept outside any budget. It is that of about 3,000 columns.
 	maxRemembered = 512 << 10
-	storedKey     = "ARROW:schema"
+	// builtPerByte is about how much a schema grows by being built.
+	builtPerByte = 8
+	storedKey    = "ARROW:schema"
 )
 
 // A fileSchema is all that follows from a footer's schema and key-value metadata.
@@ -53,18 +55,30 @@ func (s *fileSchema) layout(int96 arrow.TimeUnit) *layout.Layout {
 	return l.Layout
 }
 
-func schemaOf(ctx context.Context, parsed wire.Footer, mem pipeline.Memory) (*fileSchema, error) {
-	slot := &remembered[crc32.ChecksumIEEE(parsed.SchemaKey)%uint32(len(remembered))]
-	if s := slot.Load(); s != nil && bytes.Equal(s.key, parsed.SchemaKey) {
-		return s, nil
+func slotOf(key []byte) *atomic.Pointer[fileSchema] {
+	return &remembered[crc32.ChecksumIEEE(key)%uint32(len(remembered))]
+}
+
+// rememberedSchema returns nil if no recent file had the schema.
+func rememberedSchema(encoded wire.Schema) *fileSchema {
+	if s := slotOf(encoded.Key).Load(); s != nil && bytes.Equal(s.key, encoded.Key) {
+		return s
 	}
-	leaves, err := buildLeaves(parsed.Meta)
+	return nil
+}
+
+func buildSchema(ctx context.Context, encoded wire.Schema, orders []wire.Order, mem pipeline.Memory) (*fileSchema, error) {
+	meta, err := encoded.Decode(ctx)
+	if err != nil {
+		return nil, unreadableFooter(err)
+	}
+	leaves, err := buildLeaves(meta, orders)
 	if err != nil {
 		return nil, err
 	}
-	s := &fileSchema{key: parsed.SchemaKey, leaves: leaves}
+	s := &fileSchema{key: encoded.Key, leaves: leaves}
 	var keys, values []string
-	for _, pair := range parsed.Meta.KeyValueMetadata() {
+	for _, pair := range meta.KeyValueMetadata() {
 		if pair.Key != storedKey {
 			keys, values = append(keys, pair.Key), append(values, pair.GetValue())
 		} else if s.stored, err = parseStored(ctx, pair.GetValue(), mem); err != nil {
@@ -73,7 +87,7 @@ func schemaOf(ctx context.Context, parsed wire.Footer, mem pipeline.Memory) (*fi
 	}
 	s.metadata = withStored(keys, values, s.stored)
 	if len(s.key) <= maxRemembered {
-		slot.Store(s)
+		slotOf(s.key).Store(s)
 	}
 	return s, nil
 }
@@ -117,7 +131,7 @@ func checkTree(meta *metadata.FileMetaData) error {
 	return nil
 }
 
-func buildLeaves(meta *metadata.FileMetaData) (leaves *schema.Schema, err error) {
+func buildLeaves(meta *metadata.FileMetaData, stated []wire.Order) (leaves *schema.Schema, err error) {
 	if err := checkTree(meta); err != nil {
 		return nil, err
 	}
@@ -143,7 +157,7 @@ func buildLeaves(meta *metadata.FileMetaData) (leaves *schema.Schema, err error)
 	orders := make([]parquet.ColumnOrder, leaves.NumColumns())
 	for i := range orders {
 		orders[i] = parquet.ColumnOrders.Undefined
-		if len(meta.ColumnOrders) == len(orders) && meta.ColumnOrders[i].IsSetTYPE_ORDER() {
+		if len(stated) == len(orders) && stated[i] == wire.TypeOrder {
 			orders[i] = parquet.ColumnOrders.TypeDefinedOrder
 		}
 	}

@@ -47,14 +47,11 @@ func BloomFields(f pipeline.Filter, summary func(field []string) (pipeline.Summa
 // BloomRange returns where a chunk's bloom filter lies, if it has one that can be
 // used. If the footer does not give its length, the range covers only the header: see BloomLength.
 func (c *Column) BloomRange(group int) (pipeline.Range, bool) {
-	if !c.stored.hashes || !c.usable(group) {
+	chunk, ok := c.chunk(group)
+	if !c.stored.hashes || !ok {
 		return pipeline.Range{}, false
 	}
-	chunk := c.meta.RowGroups[group].Columns[c.leaf].MetaData
-	return pipeline.Range{
-		Offset: chunk.GetBloomFilterOffset(),
-		Length: max(int64(chunk.GetBloomFilterLength()), int64(maxBloomHeader)),
-	}, chunk.GetBloomFilterOffset() > 0
+	return pipeline.Range{Offset: chunk.Bloom.Offset, Length: max(chunk.Bloom.Length, int64(maxBloomHeader))}, chunk.Bloom.Offset > 0
 }
 
 // BloomLength returns the length of the whole bloom filter that head starts, or 0

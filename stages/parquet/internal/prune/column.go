@@ -13,11 +13,12 @@ import (
 
 	"github.com/millrace-go/millrace/pipeline"
 	"github.com/millrace-go/millrace/stages/internal/predicate/keys"
+	"github.com/millrace-go/millrace/stages/parquet/internal/wire"
 )
 
 // A Column is one leaf of a file, to be described in an Arrow type. It is safe for concurrent use.
 type Column struct {
-	meta   *metadata.FileMetaData
+	meta   *wire.Footer
 	leaf   int
 	descr  *schema.Column
 	typ    arrow.DataType
@@ -29,22 +30,21 @@ type Column struct {
 	nullCounts bool // can be believed
 }
 
-// NewColumn describes the leaf with this number. Only meta's Thrift fields are read, not its Schema.
-// Nothing is ever claimed about a leaf inside a list or a map.
-func NewColumn(meta *metadata.FileMetaData, leaf int, descr *schema.Column, t arrow.DataType) *Column {
+// NewColumn describes the leaf with this number. Nothing is ever claimed about a leaf inside a list or a map.
+func NewColumn(meta *wire.Footer, leaf int, descr *schema.Column, t arrow.DataType) *Column {
 	c := &Column{meta: meta, leaf: leaf, descr: descr, typ: t, layout: keys.LayoutOf(t), nullCounts: true}
 	c.stored = storageOf(descr, t)
 	physical := descr.PhysicalType()
 	bytes := physical == parquet.Types.ByteArray || physical == parquet.Types.FixedLenByteArray
 	c.signed = !bytes && descr.SortOrder() == schema.SortSIGNED
-	if leaf < len(meta.ColumnOrders) {
-		order := meta.ColumnOrders[leaf]
-		c.ordered = order.IsSetTYPE_ORDER() || order.IsSetIEEE_754_TOTAL_ORDER() && c.layout.Class == keys.Float
+	if leaf < len(meta.Orders) {
+		order := meta.Orders[leaf]
+		c.ordered = order == wire.TypeOrder || order == wire.TotalOrder && c.layout.Class == keys.Float
 	} else {
 		c.ordered = c.signed // no order is named, but these have never had another
 	}
 	if bytes {
-		writer := metadata.NewAppVersion(meta.GetCreatedBy())
+		writer := metadata.NewAppVersion(meta.Writer)
 		// Old parquet-mr kept bounds in buffers that it reused, and old parquet-cpp misordered decimals.
 		equal := metadata.EncodedStatistics{HasMin: true, HasMax: true}
 		if !writer.HasCorrectStatistics(physical, descr.LogicalType(), equal, descr.SortOrder()) {
@@ -56,14 +56,14 @@ func NewColumn(meta *metadata.FileMetaData, leaf int, descr *schema.Column, t ar
 	return c
 }
 
-// usable reports whether a row group has a chunk of this column, with one value for each row.
-func (c *Column) usable(group int) bool {
-	g := c.meta.RowGroups[group]
+// chunk returns the column's chunk in a row group, if that has one with one value for each row.
+func (c *Column) chunk(group int) (wire.Chunk, bool) {
+	g := c.meta.Groups[group]
 	if c.descr.MaxRepetitionLevel() > 0 || c.leaf >= len(g.Columns) {
-		return false
+		return wire.Chunk{}, false
 	}
-	chunk := g.Columns[c.leaf].MetaData
-	return chunk != nil && chunk.NumValues == g.NumRows && parquet.Type(chunk.Type) == c.descr.PhysicalType()
+	chunk := c.meta.Chunk(group, c.leaf)
+	return chunk, chunk.Described && chunk.Values == g.Rows && chunk.Type == c.descr.PhysicalType()
 }
 
 // Summary describes the column in one row group.
@@ -72,9 +72,9 @@ func (c *Column) Summary(group int) pipeline.Summary { return c.summary(c.chunkF
 // FileSummary describes the column in the whole file. Of a file without rows, every claim is true.
 func (c *Column) FileSummary() pipeline.Summary {
 	whole, empty := facts{noNulls: true, allNulls: true, noNaNs: true}, true
-	for group, g := range c.meta.RowGroups {
+	for group, g := range c.meta.Groups {
 		switch {
-		case g.NumRows == 0:
+		case g.Rows == 0:
 		case empty:
 			whole, empty = c.chunkFacts(group), false
 		default:
@@ -85,21 +85,17 @@ func (c *Column) FileSummary() pipeline.Summary {
 }
 
 func (c *Column) chunkFacts(group int) facts {
-	if !c.usable(group) {
+	chunk, ok := c.chunk(group)
+	if !ok {
 		return facts{}
 	}
-	g := c.meta.RowGroups[group]
-	s := g.Columns[c.leaf].MetaData.Statistics
-	if s == nil {
-		return c.facts(claim{})
-	}
-	claimed := claim{rows: g.NumRows, nulls: s.NullCount, nans: s.NanCount}
+	s := chunk.Statistics()
+	claimed := claim{rows: chunk.Values, nulls: s.Nulls, nans: s.NaNs}
 	switch {
-	case c.ordered && (s.MinValue != nil || s.MaxValue != nil):
-		claimed.min, claimed.max = s.MinValue, s.MaxValue
-		claimed.cut = s.IsMaxValueExact != nil && !*s.IsMaxValueExact
-	case c.signed || string(s.Min) == string(s.Max): // one value is in order by any rule
-		claimed.min, claimed.max = s.Min, s.Max
+	case c.ordered && (s.Min != nil || s.Max != nil):
+		claimed.min, claimed.max, claimed.cut = s.Min, s.Max, s.MaxCut
+	case c.signed || string(s.OldMin) == string(s.OldMax): // one value is in order by any rule
+		claimed.min, claimed.max = s.OldMin, s.OldMax
 	}
 	return c.facts(claimed)
 }

@@ -54,13 +54,9 @@ func survives(parse func()) bool {
 
 // IndexRanges returns where a chunk's column index and offset index lie, if it has both.
 func (c *Column) IndexRanges(group int) (columnIndex, offsetIndex pipeline.Range, ok bool) {
-	if !c.usable(group) {
-		return columnIndex, offsetIndex, false
-	}
-	chunk := c.meta.RowGroups[group].Columns[c.leaf]
-	columnIndex = pipeline.Range{Offset: chunk.GetColumnIndexOffset(), Length: int64(chunk.GetColumnIndexLength())}
-	offsetIndex = pipeline.Range{Offset: chunk.GetOffsetIndexOffset(), Length: int64(chunk.GetOffsetIndexLength())}
-	return columnIndex, offsetIndex, min(columnIndex.Offset, columnIndex.Length, offsetIndex.Offset, offsetIndex.Length) > 0
+	chunk, ok := c.chunk(group)
+	columnIndex, offsetIndex = chunk.ColumnIndex, chunk.OffsetIndex
+	return columnIndex, offsetIndex, ok && min(columnIndex.Offset, columnIndex.Length, offsetIndex.Offset, offsetIndex.Length) > 0
 }
 
 // An Index describes each page of a chunk.
@@ -72,10 +68,11 @@ type Index struct {
 
 // Index reads a chunk's column index and offset index, and keeps neither. It returns nil if they cannot be used.
 func (c *Column) Index(group int, columnIndex, offsetIndex []byte) *Index {
-	if !c.usable(group) {
+	chunk, ok := c.chunk(group)
+	if !ok {
 		return nil
 	}
-	pages := Pages(offsetIndex, pipeline.Range{Length: math.MaxInt64}, c.meta.RowGroups[group].NumRows)
+	pages := Pages(offsetIndex, pipeline.Range{Length: math.MaxInt64}, chunk.Values)
 	var raw metadata.ColumnIndex
 	if !survives(func() { raw = rawIndex(columnIndex) }) || pages == nil || len(raw.GetNullPages()) != len(pages) {
 		return nil

@@ -1,6 +1,7 @@
 package prune_test
 
 import (
+	"context"
 	"encoding/binary"
 	"fmt"
 	"math"
@@ -14,6 +15,7 @@ import (
 	"github.com/millrace-go/millrace/internal/columns"
 	"github.com/millrace-go/millrace/pipeline"
 	"github.com/millrace-go/millrace/stages/parquet/internal/prune"
+	"github.com/millrace-go/millrace/stages/parquet/internal/wire"
 )
 
 func must[T any](value T, err error) T {
@@ -72,7 +74,7 @@ func column(l leaf, f footer, chunks ...chunk) *prune.Column {
 	case "total":
 		create(&grow(&meta.ColumnOrders).IEEE_754_TOTAL_ORDER)
 	case "unknown":
-		grow(&meta.ColumnOrders)
+		create(&grow(&meta.ColumnOrders).INT96_TIMESTAMP_ORDER)
 	}
 	for _, c := range chunks {
 		group := grow(&meta.RowGroups)
@@ -92,7 +94,12 @@ func column(l leaf, f footer, chunks ...chunk) *prune.Column {
 	if f.repetition == parquet.Repetitions.Repeated {
 		repeats = 1
 	}
-	return prune.NewColumn(meta, 0, schema.NewColumn(node, 1, repeats), must(columns.ParseType(l.arrow)))
+	return prune.NewColumn(parsed(meta), 0, schema.NewColumn(node, 1, repeats), must(columns.ParseType(l.arrow)))
+}
+
+func parsed(meta *metadata.FileMetaData) *wire.Footer {
+	footer, _, err := wire.ParseFooter(must(meta.Serialize(context.Background())))
+	return must(footer, err)
 }
 
 func setInt[T ~int64](p *T, value int64) { *p = T(value) }

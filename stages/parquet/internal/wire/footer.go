@@ -1,155 +1,141 @@
 package wire
 
 import (
-	"context"
-	"encoding/binary"
-	"math"
-	"slices"
-
-	"github.com/apache/arrow-go/v18/parquet/metadata"
-	"github.com/apache/thrift/lib/go/thrift"
+	"bytes"
+	"unsafe"
 )
 
-// A Footer is a parsed footer whose schema has not been checked or built.
+// A Footer is a file's metadata without its schema. The column chunks are checked
+// but stay encoded, since they are most of it and a scan may want few of them.
 type Footer struct {
-	// Meta has its Thrift fields set, but for a chunk's encodings, path and histograms. It has no Schema.
-	Meta *metadata.FileMetaData
-	// SchemaKey is the same for footers with the same schema, key-value metadata and column orders.
-	SchemaKey []byte
-	// Size estimates the memory that Meta holds.
+	Rows   int64
+	Writer string
+	Groups []Group
+	// Orders has an element for each leaf, or none.
+	Orders []Order
+	// Size is about the memory that the footer holds.
 	Size int64
+
+	chunks []byte
 }
 
-// structBytes is the mean size of a parsed structure, with the numbers it points to.
-const structBytes = 144
+// An Order is the rule by which a column's bounds were chosen.
+type Order byte
 
-// ParseFooter fills arrow-go's structures from a footer, and keeps no pointer
-// into data. It stands in for metadata.NewFileMetaData, which allocates whatever
-// a list claims and builds the schema anew for each file.
-func ParseFooter(data []byte) (Footer, error) {
-	p := &protocol{reader: reader{data: data}}
-	p.TProtocol = thrift.NewTCompactProtocolConf(byteSource{from: &p.reader}, nil)
-	meta := &metadata.FileMetaData{}
-	if err := allocate(&meta.FileMetaData).Read(context.Background(), p); err != nil {
-		p.fail(errMalformed)
-		return Footer{}, p.err
-	}
-	return Footer{Meta: meta, SchemaKey: p.schemaKey, Size: int64(len(data)) + p.structs*structBytes}, nil
+// The orders, by their numbers in the format.
+const (
+	UnknownOrder Order = iota
+	TypeOrder
+	TotalOrder // of IEEE 754
+)
+
+// A Group is a row group.
+type Group struct {
+	Rows    int64
+	Columns []Column
 }
 
-// allocate makes a value of a type that arrow-go does not let others name.
-func allocate[T any](p **T) *T {
-	*p = new(T)
-	return *p
+// A Column is what is kept at hand of a column chunk. Footer.Chunk gives the rest.
+type Column struct {
+	Values    int64
+	Described bool // as in Chunk
+	at        uint32
 }
 
-// A protocol is the part of Thrift's interface that generated readers call.
-type protocol struct {
-	thrift.TProtocol
-	reader
-	last       [maxDepth]int16 // the latest field of each open struct
-	depth      int
-	kind       byte // of the field being read
-	fieldStart int  // of the outermost field being read
-	structs    int64
-	schemaKey  []byte
-	bounds     []byte // the block that binary values, such as statistics, are copied into
+// Chunk decodes a column of a row group.
+func (f *Footer) Chunk(group, leaf int) (c Chunk) {
+	r := reader{data: f.chunks, at: int(f.Groups[group].Columns[leaf].at)}
+	r.chunk(&c)
+	return c
 }
 
-const boundsBlock = 512
-
-// A byteSource feeds Thrift's own ReadByte, whose signature go vet allows no method here to have.
-type byteSource struct {
-	*thrift.TMemoryBuffer // nil: nothing else is called
-	from                  *reader
-}
-
-func (b byteSource) ReadByte() (byte, error) { return b.from.byte(), b.from.err }
-
-var thriftTypes = [16]thrift.TType{
-	typeTrue: thrift.BOOL, typeFalse: thrift.BOOL, typeByte: thrift.BYTE, typeI16: thrift.I16, typeI32: thrift.I32,
-	typeI64: thrift.I64, typeDouble: thrift.DOUBLE, typeBinary: thrift.STRING, typeList: thrift.LIST,
-	typeSet: thrift.SET, typeMap: thrift.MAP, typeStruct: thrift.STRUCT, typeUUID: thrift.UUID, 14: thrift.VOID, 15: thrift.VOID,
-}
-
-func (p *protocol) ReadStructBegin(context.Context) (string, error) {
-	p.depth++
-	p.structs++
-	p.last[p.depth] = 0
-	return "", p.err
-}
-
-func (p *protocol) ReadStructEnd(context.Context) error {
-	p.depth--
-	return p.err
-}
-
-func (p *protocol) ReadFieldBegin(context.Context) (string, thrift.TType, int16, error) {
-	if p.depth == 1 {
-		p.fieldStart = p.at
-	}
-	p.last[p.depth], p.kind = p.field(p.last[p.depth])
-	return "", thriftTypes[p.kind], p.last[p.depth], p.err
-}
-
-func (p *protocol) ReadFieldEnd(context.Context) error {
-	const schema, keyValues, columnOrders = 2, 5, 7
-	if id := p.last[1]; p.depth == 1 && (id == schema || id == keyValues || id == columnOrders) {
-		p.schemaKey = append(append(p.schemaKey, byte(id)), p.data[p.fieldStart:p.at]...)
-	}
-	return p.err
-}
-
-// unused reports whether the field being read is a list that every column chunk
-// has and nothing looks at: its encodings, its path or a histogram of its levels.
-func (p *protocol) unused() bool {
-	const (
-		rowGroups, columns, metaData    = 4, 1, 3
-		encodings, path, sizeStatistics = 2, 3, 16
+// ParseFooter reads a footer of under 4 GiB, and keeps no pointer into data.
+func ParseFooter(data []byte) (*Footer, Schema, error) {
+	const version, schema, rows, rowGroups, keyValues, createdBy, columnOrders = 1, 2, 3, 4, 5, 6, 7
+	var (
+		f                       Footer
+		elements, pairs, orders []byte
 	)
-	return p.depth >= 4 && [3]int16(p.last[1:]) == [3]int16{rowGroups, columns, metaData} &&
-		(p.last[4] == encodings || p.last[4] == path || p.last[4] == sizeStatistics)
-}
-
-func (p *protocol) ReadListBegin(context.Context) (thrift.TType, int, error) {
-	if p.unused() {
-		p.skip(typeList, p.depth)
-		return thrift.VOID, 0, p.err
+	r := reader{data: data}
+	r.require(1<<version|1<<schema|1<<rows|1<<rowGroups, r.fields(func(id int16, kind byte) bool {
+		switch start := r.at; {
+		case id == version && kind == typeI32:
+			r.int32()
+		case id == schema && kind == typeList:
+			elements = r.encoded(kind)
+		case id == rows && kind == typeI64:
+			f.Rows = r.int64()
+		case id == rowGroups && kind == typeList:
+			f.Groups = r.groups()
+			f.chunks = bytes.Clone(data[start:r.at])
+		case id == keyValues && kind == typeList:
+			pairs = r.encoded(kind)
+		case id == createdBy && kind == typeBinary:
+			f.Writer = string(r.binary())
+		case id == columnOrders && kind == typeList:
+			f.Orders = r.orders()
+			orders = data[start:r.at]
+		default:
+			return false
+		}
+		return true
+	}))
+	if r.err != nil {
+		return nil, Schema{}, r.err
 	}
-	n, kind := p.list()
-	return thriftTypes[kind], n, p.err
-}
-
-func (p *protocol) ReadListEnd(context.Context) error { return p.err }
-
-// ReadBool reads a field. A footer has no list of booleans.
-func (p *protocol) ReadBool(context.Context) (bool, error) { return p.kind == typeTrue, p.err }
-
-func (p *protocol) ReadI16(context.Context) (int16, error) { return int16(p.int32()), p.err }
-func (p *protocol) ReadI32(context.Context) (int32, error) { return p.int32(), p.err }
-func (p *protocol) ReadI64(context.Context) (int64, error) { return p.int64(), p.err }
-
-func (p *protocol) ReadDouble(context.Context) (float64, error) {
-	var b [8]byte
-	copy(b[:], p.take(8))
-	return math.Float64frombits(binary.LittleEndian.Uint64(b[:])), p.err
-}
-
-func (p *protocol) ReadString(context.Context) (string, error) {
-	return string(p.take(p.uvarint())), p.err
-}
-
-func (p *protocol) ReadBinary(context.Context) ([]byte, error) {
-	value := p.take(p.uvarint())
-	if p.bounds == nil || len(value) > cap(p.bounds)-len(p.bounds) {
-		p.bounds = make([]byte, 0, max(len(value), boundsBlock))
+	f.Size = int64(unsafe.Sizeof(f)) + int64(len(f.chunks)+len(f.Writer)+len(f.Orders))
+	for _, g := range f.Groups {
+		f.Size += int64(unsafe.Sizeof(g)) + int64(cap(g.Columns))*int64(unsafe.Sizeof(Column{}))
 	}
-	start := len(p.bounds)
-	p.bounds = append(p.bounds, value...)
-	return slices.Clip(p.bounds[start:]), p.err
+	return &f, newSchema(elements, pairs, orders), nil
 }
 
-func (p *protocol) Skip(context.Context, thrift.TType) error {
-	p.skip(p.kind, p.depth)
-	return p.err
+// groups reads the list of row groups. Their columns' places count from its start.
+func (r *reader) groups() (groups []Group) {
+	const columns, byteSize, rows = 1, 2, 3
+	start, width := r.at, 0
+	r.structs(func() {
+		var g Group
+		r.require(1<<columns|1<<byteSize|1<<rows, r.fields(func(id int16, kind byte) bool {
+			switch {
+			case id == columns && kind == typeList:
+				g.Columns = r.columns(start, width)
+				width = len(g.Columns)
+			case id == byteSize && kind == typeI64:
+				r.int64()
+			case id == rows && kind == typeI64:
+				g.Rows = r.int64()
+			default:
+				return false
+			}
+			return true
+		}))
+		groups = append(groups, g)
+	})
+	return groups
+}
+
+func (r *reader) columns(start, expected int) []Column {
+	columns := make([]Column, 0, expected)
+	r.structs(func() {
+		var c Chunk
+		at := r.at - start
+		r.chunk(&c)
+		columns = append(columns, Column{Values: c.Values, Described: c.Described, at: uint32(at)})
+	})
+	return columns
+}
+
+func (r *reader) orders() (orders []Order) {
+	r.structs(func() {
+		order := UnknownOrder
+		r.fields(func(id int16, kind byte) bool {
+			if kind == typeStruct && (id == int16(TypeOrder) || id == int16(TotalOrder)) {
+				order = Order(id)
+			}
+			return false
+		})
+		orders = append(orders, order)
+	})
+	return orders
 }

@@ -65,7 +65,13 @@ func (r *reader) take(n uint64) []byte {
 	return r.data[r.at-int(n) : r.at]
 }
 
+func (r *reader) binary() []byte { return r.take(r.uvarint()) }
+
 func (r *reader) uvarint() uint64 {
+	if r.at < len(r.data) && r.data[r.at] < 0x80 {
+		r.at++
+		return uint64(r.data[r.at-1])
+	}
 	v, n := binary.Uvarint(r.data[r.at:])
 	switch {
 	case n == 0:
@@ -103,13 +109,44 @@ func (r *reader) field(last int16) (id int16, kind byte) {
 	return last + int16(b>>4), b & 15
 }
 
-// fields reads a struct. A field for which read returns false is skipped.
-func (r *reader) fields(read func(id int16, kind byte) bool) {
+// tag joins a field's number and type, for a switch on both.
+func tag(id int16, kind byte) int { return int(id)<<4 | int(kind) }
+
+// fields reads a struct. A field for which read returns false is skipped. The result has a bit for each of the others.
+func (r *reader) fields(read func(id int16, kind byte) bool) (found uint32) {
 	for id, kind := r.field(0); kind != typeStop; id, kind = r.field(id) {
-		if !read(id, kind) {
+		if read(id, kind) {
+			found |= 1 << uint16(id)
+		} else {
 			r.skip(kind, 0)
 		}
 	}
+	return found
+}
+
+// require fails unless a struct had these fields.
+func (r *reader) require(wanted, found uint32) {
+	if wanted&^found != 0 {
+		r.fail(errMalformed)
+	}
+}
+
+// structs calls read for each element of a list of structs.
+func (r *reader) structs(read func()) {
+	n, kind := r.list()
+	if n > 0 && kind != typeStruct {
+		r.fail(errMalformed)
+	}
+	for ; n > 0 && r.err == nil; n-- {
+		read()
+	}
+}
+
+// encoded passes over a field's value, and returns its bytes.
+func (r *reader) encoded(kind byte) []byte {
+	start := r.at
+	r.skip(kind, 0)
+	return r.data[start:r.at]
 }
 
 // list reads a list's header. Every element takes a byte at least.
@@ -143,7 +180,7 @@ func (r *reader) skip(kind byte, depth int) {
 	case typeUUID:
 		r.take(16)
 	case typeBinary:
-		r.take(r.uvarint())
+		r.binary()
 	case typeList, typeSet:
 		for n, element := r.list(); n > 0 && r.err == nil; n-- {
 			r.skipElement(element, depth)
