@@ -93,7 +93,7 @@ func (r *reader) readPosition(text pipeline.Position) {
 	r.job.From = pipeline.Position(strings.TrimSpace(string(text)))
 	if err := pipeline.From(r.job.From)(&flow.Options{}); err != nil {
 		r.Fail("resume", "%v", r.Hide(err))
-	} else if r.job.From != "" && slices.ContainsFunc(r.job.Stages, func(s pipeline.Stage) bool { return flow.DefinitionOf(s).Name == "merge" }) {
+	} else if r.job.From != "" && slices.ContainsFunc(r.job.Stages, flow.Merges) {
 		r.Fail("resume", "a merged scan has no position to resume from")
 	}
 }

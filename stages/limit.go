@@ -15,7 +15,7 @@ import (
 // keeps listing and lookahead to what those rows are likely to need.
 func Limit(rows int64) pipeline.Stage {
 	stage := flow.Definition{
-		Name: "limit", Place: flow.After, Detail: strconv.FormatInt(rows, 10),
+		Name: "limit", Place: flow.After, Limits: true, Detail: strconv.FormatInt(rows, 10),
 		Prepare: func(step *flow.Step) flow.Start {
 			if s := scanOf(step); s.limitable && (s.limit == noLimit || rows < s.limit) {
 				s.limit = rows

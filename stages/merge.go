@@ -39,7 +39,7 @@ func Merge(keys []string, keep Keep) pipeline.Stage {
 	keys, keep = slices.Clone(keys), cmp.Or(keep, KeepAll)
 	kept, known := map[Keep]merge.Keep{KeepAll: merge.All, KeepFirst: merge.First, KeepLast: merge.Last}[keep]
 	stage := flow.Definition{
-		Name: "merge", Place: flow.Concat, Detail: fmt.Sprintf("by %s, keep %s", strings.Join(keys, ", "), keep),
+		Name: "merge", Place: flow.Concat, Merges: true, Detail: fmt.Sprintf("by %s, keep %s", strings.Join(keys, ", "), keep),
 		Prepare: func(step *flow.Step) flow.Start {
 			s := scanOf(step)
 			s.concat, s.options.Keys, s.options.Distinct = step, keys, kept != merge.All

@@ -21,7 +21,7 @@ func reservePosition(path string, job *jobs.Job) (*positionFile, error) {
 	if path == "" {
 		return nil, nil
 	}
-	if slices.ContainsFunc(job.Stages, func(s pipeline.Stage) bool { return flow.DefinitionOf(s).Name == "merge" }) {
+	if slices.ContainsFunc(job.Stages, flow.Merges) {
 		return nil, errors.New("--save-position: a merged scan has no position")
 	}
 	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {

@@ -30,10 +30,15 @@ func (d Definition) Stage() Stage { return Stage{d} }
 // DefinitionOf unwraps a Stage or a pipeline.Stage.
 func DefinitionOf[S ~struct{ definition Definition }](s S) Definition { return Stage(s).definition }
 
+// Merges reports whether a Stage or a pipeline.Stage is a merge.
+func Merges[S ~struct{ definition Definition }](s S) bool { return DefinitionOf(s).Merges }
+
 // A Definition is an inert description of a stage.
 type Definition struct {
 	Name  string
 	Place Place
+	// Merges and Limits mark our stages of those names, since a user's stage may have any name.
+	Merges, Limits bool
 	// Detail describes the stage's settings.
 	Detail string
 	// Err is a mistake in the settings, which pipeline.New reports.

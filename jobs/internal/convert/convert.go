@@ -68,10 +68,10 @@ type Job struct {
 // Open refuses a job that cannot be cut into tasks. It requests nothing.
 func Open(ctx context.Context, job *jobs.Job) (*Job, error) {
 	for _, stage := range job.Stages {
-		switch flow.DefinitionOf(stage).Name {
-		case "limit":
+		switch d := flow.DefinitionOf(stage); {
+		case d.Limits:
 			return nil, Uncuttable("a limit counts rows across all files: remove it")
-		case "merge":
+		case d.Merges:
 			return nil, Uncuttable("a merge orders rows across all files: use compact with --merge-by, which merges within a partition")
 		}
 	}
@@ -162,7 +162,7 @@ func (j *Job) over(memory int64, sources ...pipeline.Source) *jobs.Job {
 	job := *j.job
 	job.Sources = sources
 	job.Policies = append(slices.Clone(job.Policies), policies.Memory(memory))
-	if flow.DefinitionOf(job.Stages[len(job.Stages)-1]).Name == "concat" { // Only our sink sees the batches.
+	if flow.DefinitionOf(job.Stages[len(job.Stages)-1]).Place == flow.Concat { // Only our sink sees the batches.
 		job.Policies = append(job.Policies, policies.ReuseBatches(true))
 	}
 	return &job

@@ -9,10 +9,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/millrace-go/millrace/internal/errs"
 	"github.com/millrace-go/millrace/jobs/compact"
+	"github.com/millrace-go/millrace/policies"
 	"github.com/millrace-go/millrace/stages"
 )
 
@@ -118,6 +120,16 @@ func TestRefusals(t *testing.T) {
 	merged.Stages[len(merged.Stages)-1] = stages.Merge([]string{"id"}, stages.KeepAll)
 	if _, err := Open(t.Context(), merged); err == nil || !strings.Contains(err.Error(), "a merge") {
 		t.Errorf("a merge: %v", err)
+	}
+}
+
+func TestAStageOfTheUsersMayHaveAnyName(t *testing.T) {
+	for _, name := range []string{"limit", "merge", "concat"} {
+		job := parse("source: in\nsink: {url: %q}", t.TempDir())
+		job.Stages = append(job.Stages, stages.Map(name, func(in *arrow.Schema) (*arrow.Schema, stages.BatchFunc, error) { return in, nil, nil }))
+		if slices.Contains(open(t, job).over(1<<20).Policies, policies.Policy(policies.ReuseBatches(true))) {
+			t.Errorf("batches that a stage called %s may keep are reused", name)
+		}
 	}
 }
 
