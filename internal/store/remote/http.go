@@ -20,6 +20,7 @@ const keptConnections = 1024
 // Tune sets a transport, or a new one if it is nil, up for many parallel reads.
 // HTTP/2 would put them all on one connection, and compression would hide the stored bytes.
 func Tune(transport *http.Transport) *http.Transport {
+	makeRoomForSockets()
 	if transport == nil {
 		transport = &http.Transport{
 			Proxy:               http.ProxyFromEnvironment,
