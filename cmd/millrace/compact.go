@@ -16,6 +16,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/millrace-go/millrace/internal/config"
+	"github.com/millrace-go/millrace/internal/flow"
 	"github.com/millrace-go/millrace/jobs/compact"
 )
 
@@ -102,7 +103,7 @@ func compactionFromFlags(flags *pflag.FlagSet, source string) (settings compact.
 
 // runCompaction compacts on this machine, and writes the report to the file stats if one is named.
 func runCompaction(cmd *cobra.Command, settings compact.Config, stats string) error {
-	tuneRuntime(cmp.Or(settings.Memory, 256<<20))
+	tuneRuntime(cmp.Or(settings.Memory, flow.DefaultMemory))
 	notes := cmd.ErrOrStderr()
 	var planned []string
 	var inputs, outputs int64

@@ -126,7 +126,7 @@ func TestFootersReadAsInGeneratedCode(t *testing.T) {
 
 func TestAFooterThatLacksAPartIsRefused(t *testing.T) {
 	whole := written()
-	for end := range len(whole) {
+	for end := range whole {
 		if _, _, err := ParseFooter(whole[:end]); err == nil {
 			t.Fatalf("the first %d of %d bytes were taken for a footer", end, len(whole))
 		}
