@@ -19,7 +19,7 @@ type attached struct {
 // A policySet has a key for each policy, named as its PolicyName.
 type policySet struct {
 	Warmup       *policies.Warmup       `yaml:"warmup" enum:"none,raw,decoded" help:"What happens to the files after the one being read; decoded by default. For warm."`
-	Lookahead    *policies.Lookahead    `yaml:"lookahead" help:"How many files after the one being read may be touched; by default the budget decides. For warm, list or open."`
+	Lookahead    *policies.Lookahead    `yaml:"lookahead" help:"How many files after the one being read may be touched; by default it follows the store's latency. For warm, list or open."`
 	Memory       *int64                 `yaml:"memory" unit:"bytes" help:"The job's one memory budget, as at the top level. For warm, fetch or decode."`
 	Parallelism  *policies.Parallelism  `yaml:"parallelism" help:"For fetch, the requests in flight, 256 by default. For decode, the cores in use, all by default."`
 	Retry        *retry                 `yaml:"retry" help:"How failed requests are made again. For fetch, list or open."`

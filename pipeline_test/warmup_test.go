@@ -249,7 +249,7 @@ func TestCloseCancelsAStalledWarmup(t *testing.T) {
 }
 
 func TestLookaheadFollowsTheStoresLatency(t *testing.T) {
-	for latency, want := range map[time.Duration]int{40 * time.Millisecond: 160, 100 * time.Millisecond: 400} {
+	for latency, want := range map[time.Duration]int{40 * time.Millisecond: 320, 60 * time.Millisecond: 480} {
 		synctest.Test(t, func(t *testing.T) {
 			s := manySmall(500)
 			s.before = func(ctx context.Context, _ string, _, _ int64) error { return pause(ctx, latency) }

@@ -10,7 +10,7 @@ import (
 
 const (
 	// A core takes about this long for the smallest file, from request to batch.
-	quickestFile = 500 * time.Microsecond
+	quickestFile = 250 * time.Microsecond
 	// usualLatency stands in for a store's until that is known.
 	usualLatency = 30 * time.Millisecond
 	// mostLookahead keeps the default 256 requests busy while as many small files wait to be read.

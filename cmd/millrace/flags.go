@@ -78,7 +78,7 @@ var inputFlags = jobFlags{"Input", []jobFlag{
 var speedFlags = jobFlags{"Speed and memory", []jobFlag{
 	{"memory", "memory", single, "the memory budget's `SIZE` (default 256MiB)"},
 	{"warmup", "policies.warmup", single, "the `LEVEL` of work on later files: none|raw|decoded (default decoded)"},
-	{"lookahead", "policies.lookahead", single, "touch at most `N` files after the current one (default: as the budget allows)"},
+	{"lookahead", "policies.lookahead", single, "touch at most `N` files after the current one (default: by the store's latency)"},
 	{"parallelism", "policies.parallelism", single, "keep at most `N` requests or downloads in flight (default 256)"},
 	{"hedge", "policies.hedge", single, "the `SHARE` of extra requests that may race late ones (default 0.05)"},
 	{"retry-patience", "policies.retry.patience", single, "give up on a read that fails for this `DURATION` (default 30s)"},
