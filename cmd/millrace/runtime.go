@@ -8,8 +8,9 @@ import (
 const (
 	// runtimeAllowance is the heap that the runtime and the clients may hold beyond the budget.
 	runtimeAllowance = 48 << 20
-	// gcPercent spares a short scan the many collections of a heap that is only growing. The limit bounds the rest.
-	gcPercent = 400
+	// gcPercent spares a short scan the many collections of a heap that is only growing.
+	// More would gain 3% there, and hold 90 MiB more garbage in a long scan of small files.
+	gcPercent = 200
 )
 
 // tuneRuntime makes the collector keep resident memory near a budget, unless the user has tuned it.
