@@ -3,6 +3,7 @@
 
 import argparse
 import json
+import statistics
 import sys
 from collections.abc import Callable
 
@@ -55,11 +56,16 @@ def faults() -> None:
 
 def scale() -> None:
     harness.prepare(["small", "many"])
-    harness.print_header("Files", "Seconds", "Resident, MiB")
+    harness.print_header("Files", "Seconds", "Budget used, MiB", "Resident, MiB")
+    samples: dict[int, list[tuple[float, int, float]]] = {}
     with harness.slow_store() as store:
-        for name in ("small", "many"):
+        for name in ("small", "many") * 5:
             run = scan(store, name + "/", *DISCARD)
-            harness.print_row(f"{json.loads(harness.STATS.read_text())['files']:,}", f"{run.seconds:.2f}", f"{run.peak_mib:.0f}")
+            stats = json.loads(harness.STATS.read_text())
+            samples.setdefault(stats["files"], []).append((run.seconds, stats["memory"]["peak"] >> 20, run.peak_mib))
+    for files, seen in samples.items():
+        seconds, used, resident = (statistics.median(column) for column in zip(*seen))
+        harness.print_row(f"{files:,}", f"{seconds:.2f}", used, f"{resident:.0f}")
 
 
 STUDIES: dict[str, Callable[[], None]] = {study.__name__: study for study in (warmup, budgets, faults, scale)}
