@@ -22,7 +22,7 @@ func (f *file) claims(field []string) *prune.Column {
 	if node == nil {
 		return nil
 	}
-	return prune.NewColumn(f.meta, node.Leaf.Index, node.Leaf.Column, node.Field.Type)
+	return prune.NewColumn(f.meta, f.writer, node.Leaf.Index, node.Leaf.Column, node.Field.Type)
 }
 
 // Summary describes a field by the statistics of all the row groups.

@@ -31,7 +31,7 @@ type Column struct {
 }
 
 // NewColumn describes the leaf with this number. Nothing is ever claimed about a leaf inside a list or a map.
-func NewColumn(meta *wire.Footer, leaf int, descr *schema.Column, t arrow.DataType) *Column {
+func NewColumn(meta *wire.Footer, writer *metadata.AppVersion, leaf int, descr *schema.Column, t arrow.DataType) *Column {
 	c := &Column{meta: meta, leaf: leaf, descr: descr, typ: t, layout: keys.LayoutOf(t), nullCounts: true}
 	c.stored = storageOf(descr, t)
 	physical := descr.PhysicalType()
@@ -44,7 +44,6 @@ func NewColumn(meta *wire.Footer, leaf int, descr *schema.Column, t arrow.DataTy
 		c.ordered = c.signed // no order is named, but these have never had another
 	}
 	if bytes {
-		writer := metadata.NewAppVersion(meta.Writer)
 		// Old parquet-mr kept bounds in buffers that it reused, and old parquet-cpp misordered decimals.
 		equal := metadata.EncodedStatistics{HasMin: true, HasMax: true}
 		if !writer.HasCorrectStatistics(physical, descr.LogicalType(), equal, descr.SortOrder()) {

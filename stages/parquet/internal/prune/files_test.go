@@ -56,7 +56,7 @@ func write(fields string, row func(i int) string) sample {
 
 func (s sample) column(field int) *prune.Column {
 	f, meta := s.reader.Manifest.Fields[field], s.reader.ParquetReader().MetaData()
-	return prune.NewColumn(parsed(meta), f.ColIndex, meta.Schema.Column(f.ColIndex), f.Field.Type)
+	return prune.NewColumn(parsed(meta), meta.WriterVersion(), f.ColIndex, meta.Schema.Column(f.ColIndex), f.Field.Type)
 }
 
 func (s sample) bytes(r pipeline.Range) []byte { return s.data[r.Offset:][:r.Length] }

@@ -67,7 +67,7 @@ type footer struct {
 
 func column(l leaf, f footer, chunks ...chunk) *prune.Column {
 	meta := &metadata.FileMetaData{}
-	create(&meta.FileMetaData).CreatedBy = &f.writer
+	create(&meta.FileMetaData)
 	switch f.order {
 	case "":
 		create(&grow(&meta.ColumnOrders).TYPE_ORDER)
@@ -94,7 +94,7 @@ func column(l leaf, f footer, chunks ...chunk) *prune.Column {
 	if f.repetition == parquet.Repetitions.Repeated {
 		repeats = 1
 	}
-	return prune.NewColumn(parsed(meta), 0, schema.NewColumn(node, 1, repeats), must(columns.ParseType(l.arrow)))
+	return prune.NewColumn(parsed(meta), metadata.NewAppVersion(f.writer), 0, schema.NewColumn(node, 1, repeats), must(columns.ParseType(l.arrow)))
 }
 
 func parsed(meta *metadata.FileMetaData) *wire.Footer {

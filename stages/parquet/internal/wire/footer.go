@@ -58,21 +58,21 @@ func ParseFooter(data []byte) (*Footer, Schema, error) {
 	)
 	r := reader{data: data}
 	r.require(1<<version|1<<schema|1<<rows|1<<rowGroups, r.fields(func(id int16, kind byte) bool {
-		switch start := r.at; {
-		case id == version && kind == typeI32:
+		switch start := r.at; tag(id, kind) {
+		case version<<4 | typeI32:
 			r.int32()
-		case id == schema && kind == typeList:
+		case schema<<4 | typeList:
 			elements = r.encoded(kind)
-		case id == rows && kind == typeI64:
+		case rows<<4 | typeI64:
 			f.Rows = r.int64()
-		case id == rowGroups && kind == typeList:
+		case rowGroups<<4 | typeList:
 			f.Groups = r.groups()
 			f.chunks = bytes.Clone(data[start:r.at])
-		case id == keyValues && kind == typeList:
+		case keyValues<<4 | typeList:
 			pairs = r.encoded(kind)
-		case id == createdBy && kind == typeBinary:
+		case createdBy<<4 | typeBinary:
 			f.Writer = string(r.binary())
-		case id == columnOrders && kind == typeList:
+		case columnOrders<<4 | typeList:
 			f.Orders = r.orders()
 			orders = data[start:r.at]
 		default:
@@ -97,13 +97,13 @@ func (r *reader) groups() (groups []Group) {
 	r.structs(func() {
 		var g Group
 		r.require(1<<columns|1<<byteSize|1<<rows, r.fields(func(id int16, kind byte) bool {
-			switch {
-			case id == columns && kind == typeList:
+			switch tag(id, kind) {
+			case columns<<4 | typeList:
 				g.Columns = r.columns(start, width)
 				width = len(g.Columns)
-			case id == byteSize && kind == typeI64:
+			case byteSize<<4 | typeI64:
 				r.int64()
-			case id == rows && kind == typeI64:
+			case rows<<4 | typeI64:
 				g.Rows = r.int64()
 			default:
 				return false
